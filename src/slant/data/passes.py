@@ -25,6 +25,10 @@ _FEWEST_CELLS, _MOST_CELLS = 1 << 18, 1 << 20
 _SPAN_ROWS = 1 << 18
 _FIRST_ROWS = 1 << 10
 
+# Once glibc has freed an array this large, it reuses smaller ones' memory; until then it hands that
+# back to the system, and every block pays for fresh pages. See M_MMAP_THRESHOLD in mallopt(3).
+np.empty(2 * _MOST_CELLS)
+
 
 class Engine(Protocol):
     """Where a table's columns live, and how passes reach them.

@@ -21,6 +21,7 @@ from slant.errors import DataError
 from slant.numerics.arrays import Array
 
 HELD_BYTES = 1 << 25  # columns that are read together stay in memory up to this size
+_WRITTEN_BYTES = 1 << 22  # few long runs are quicker to write and read than many short ones
 
 
 @contextmanager
@@ -54,17 +55,21 @@ class Spool:
         for runs, run in zip(self._runs, values, strict=True):
             runs.append(run)
             self._held += run.nbytes
-        if self._held <= HELD_BYTES:
-            return
+        if self._held > (_WRITTEN_BYTES if self._columns else HELD_BYTES):
+            self._spill()
+
+    def _spill(self) -> None:
         if not self._columns:
             disk = _Disk()
             self._columns = [Spooled(disk, runs[0].dtype) for runs in self._runs]
         for column, runs in zip(self._columns, self._runs, strict=True):
-            for run in runs:
-                column.append(run)
+            column.append(np.concatenate(runs))
             runs.clear()
+        self._held = 0
 
     def columns(self) -> list[Handle]:
+        if self._columns and self._held:
+            self._spill()
         return self._columns or [np.concatenate(runs or [np.empty(0, int)]) for runs in self._runs]
 
 
