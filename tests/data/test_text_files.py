@@ -128,6 +128,8 @@ SAME = {
     "empty line": lambda f: inserted(f, ""),
     "bare separators": lambda f: inserted(f, ",,"),
     "padded separators": lambda f: inserted(f, " , , "),
+    "quoted empty cells": lambda f: inserted(f, '"","",""'),
+    "tabs in empty cells": lambda f: inserted(f, "\t,\t,\t"),
     "title": lambda f: "Penguins, 2009\n\n" + text(f),
     "padded title": lambda f: "Penguins,,\n,,\n" + text(f),
     "export details": lambda f: "Exported,2024-01-31\nBy,Station 4\n\n" + text(f),
@@ -164,6 +166,20 @@ REFUSED = {
     "second header": (lambda f: inserted(f, "species,bill,mass"), "holds 'mass'.*repeated"),
     "label case": (lambda f: inserted(f, "gentoo,41.5,4000"), "'species'.*'gentoo'"),
     "long row": (lambda f: inserted(f, "Gentoo,41,5,4000"), "4 cells in line"),
+    "long row beside a short one": (
+        lambda f: inserted(f, "Gentoo,41,5,4000\nGentoo,4000"),
+        "4 cells in line",
+    ),
+    "missing word past the header": (
+        lambda f: SAME["trailing separator on rows"](f).replace(
+            f",{f.mass[len(f) // 2]},\n", ",4000,NA\n"
+        ),
+        "4 cells in line",
+    ),
+    "point among decimal commas": (
+        lambda f: text(f, sep=";", decimal=",").replace("\nG", "\nGentoo;41.5;4000\nG", 1),
+        "'41.5'",
+    ),
     "short row": (lambda f: inserted(f, "Gentoo,4000"), "2 cells in line"),
     "cut-off row": (lambda f: text(f) + "Gentoo,4", "cut off"),
     "cut-off label": (lambda f: text(f) + "Gen", "cut off"),
@@ -281,10 +297,42 @@ def test_what_comes_late_counts(frame, saved):
     assert_same(saved(text(frame)), frame)
 
 
-def test_an_accent_late_in_a_windows_file(saved):
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16-le"])
+def test_a_late_accent(encoding, saved):
     frame = penguins(20_000).replace("Adélie", "Adelie")
     frame.loc[19_000:, "species"] = "Émperor"
-    assert_same(saved(text(frame).encode("cp1252")), frame)
+    assert_same(saved(text(frame).encode(encoding)), frame)
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_a_cell_is_read_alike_wherever_it_stands(mark, saved, monkeypatch):
+    """Arrow turns the middle of a file into numbers, and the rules do so at its ends."""
+    monkeypatch.setattr(delimited, "CHUNK_BYTES", 2048)
+    rng = np.random.default_rng(0)
+    cells = ["".join(rng.choice(list("0123456789+-e.,  "), size)) for size in [1, 2, 3, 4, 5] * 30]
+    cells += [
+        "inf",
+        "-Inf",
+        "nan",
+        "NA",
+        "?",
+        "0x1F",
+        "1_000",
+        "1d2",
+        "1e400",
+        "0.1234567890123456789",
+    ]
+
+    def outcome(cell, at):
+        rows = [f"{row}{mark}5;a" for row in range(900)]
+        rows[at] = f"{cell};b"
+        try:
+            return str(slant.read(saved("\n".join(["x;g", *rows, ""]))).numbers("x")[at])
+        except slant.SlantError:
+            return "refused"
+
+    for cell in cells:
+        assert outcome(cell, 500) == outcome(cell, 250), cell
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from slant.data.blocks import Block, Handle
 from slant.data.files.loading import Collector, Loaded
-from slant.data.files.parts import Batch, Job, Part, rows_from
+from slant.data.files.parts import Batch, Job, Part, Wanted, rows_from
 from slant.data.files.rules import Rule, Tally
 from slant.data.files.source import Member, Source
 from slant.data.passes import Columns, block_rows, first_answer, fold
@@ -182,7 +182,7 @@ class Partition(Part):
     types: Sequence[Any] = ()
     frame: Any = None
 
-    def jobs(self, columns: Sequence[int]) -> Iterator[Job]:
+    def jobs(self, columns: Wanted) -> Iterator[Job]:
         cells = [_cells(self.frame.iloc[:, at]) for at in columns]
         yield partial(Batch, cells, len(self.frame), rows_from(0, self.name))
 

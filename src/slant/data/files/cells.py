@@ -33,7 +33,8 @@ def repeated(text: str, rows: int) -> Cells:
 
 def flags(cells: Cells) -> Array:
     """Boolean cells, with false for null."""
-    return _filled(pc.cast(cells, pa.int8()), np.int8, 0).view(bool)
+    values = _bits(cells, 1)
+    return values & _bits(cells, 0) if cells.null_count else values
 
 
 def selected(cells: Cells, keep: Array) -> Cells:
@@ -45,12 +46,12 @@ def selected(cells: Cells, keep: Array) -> Cells:
 
 def floats(cells: Cells) -> Array:
     """Cells as float64, with NaN for null. Text that is no plain number raises ArrowInvalid."""
-    return _filled(pc.cast(cells, pa.float64(), safe=False), np.float64, np.nan)
+    return _filled(cells, pa.float64(), np.float64, np.nan)
 
 
 def indices(cells: Cells) -> Array:
     """Cells as int32, with -1 for null."""
-    return _filled(pc.cast(cells, pa.int32()), np.int32, -1)
+    return _filled(cells, pa.int32(), np.int32, -1)
 
 
 def spread(values: Array, where: Array) -> Array:
@@ -62,12 +63,19 @@ def spread(values: Array, where: Array) -> Array:
     return full
 
 
-def _filled(cells: Cells, dtype: type, gap: float) -> Array:
-    values = _view(cells, dtype)
-    return np.where(flags(cells.is_valid()), values, gap) if cells.null_count else values
-
-
-def _view(cells: Cells, dtype: type) -> Array:
+def _filled(cells: Cells, target: Any, dtype: type, gap: float) -> Array:
     if not len(cells):
         return np.empty(0, dtype)
-    return np.frombuffer(cells.buffers()[1], dtype, cells.offset + len(cells))[cells.offset :]
+    if cells.type != target:
+        cells = pc.cast(cells, target, safe=False)
+    values = np.frombuffer(cells.buffers()[1], dtype, cells.offset + len(cells))[cells.offset :]
+    return np.where(_bits(cells, 0), values, gap) if cells.null_count else values
+
+
+def _bits(cells: Cells, buffer: int) -> Array:
+    """A bitmap of the cells: 0 says which are valid, and 1 holds boolean values."""
+    if not len(cells):
+        return np.empty(0, bool)
+    packed = np.frombuffer(cells.buffers()[buffer], np.uint8)
+    bits = np.unpackbits(packed, count=cells.offset + len(cells), bitorder="little")
+    return bits[cells.offset :].view(bool)

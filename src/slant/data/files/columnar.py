@@ -11,7 +11,7 @@ import pyarrow.ipc
 lazy from pyarrow.parquet import ParquetFile
 
 from slant.data.files.locating import Copy, File
-from slant.data.files.parts import Batch, Job, Part, batch_rows, rows_from
+from slant.data.files.parts import Batch, Job, Part, Wanted, batch_rows, rows_from
 from slant.errors import DataError
 
 _WORKER_ROWS = 1 << 19
@@ -31,7 +31,7 @@ class Parquet(Part):
     def count_jobs(self, columns: int) -> int:
         return sum(math.ceil(self._sizes[group] / batch_rows(columns)) for group in self._groups)
 
-    def jobs(self, columns: Sequence[int]) -> Iterator[Job]:
+    def jobs(self, columns: Wanted) -> Iterator[Job]:
         names, first = [self.names[at] for at in columns], sum(self._sizes[: self._groups.start])
         with self.file.errors(pa.ArrowException), self.file.open() as stream:
             opened = _parquet(stream)
@@ -70,7 +70,7 @@ class Arrow(Part):
         self.names, self.types = schema.names, list(map(_type, schema))
         self.notes = [f"Read {file.name} as Arrow."]
 
-    def jobs(self, columns: Sequence[int]) -> Iterator[Job]:
+    def jobs(self, columns: Wanted) -> Iterator[Job]:
         fields, size, first = sorted(columns), batch_rows(len(columns)), 0
         options = pa.ipc.IpcReadOptions(included_fields=fields)
         with self.file.errors(pa.ArrowException), self.file.open() as stream:

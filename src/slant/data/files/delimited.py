@@ -17,23 +17,20 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain, islice, pairwise
+from itertools import chain, filterfalse, islice, pairwise, repeat, takewhile
 from typing import IO, Any
 
 import chardet
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
 
-from slant.data.files.cells import flags
 from slant.data.files.chunks import CHUNK_BYTES, Chunk, cut
 from slant.data.files.grid import Grid, Row, is_blank, is_value
 from slant.data.files.locating import File
-from slant.data.files.parts import Batch, Job, Part
+from slant.data.files.parts import Batch, Job, Part, Wanted
+from slant.data.files.regular import RegularParser
 from slant.data.files.sums import refuse_named_totals
 from slant.errors import DataError, listed
 
-_DETECTED_BYTES = 1 << 23
+_PEEKED_BYTES, _DETECTED_BYTES, _SEARCHED_BYTES = 1 << 16, 1 << 17, 1 << 23
 # A table has few words, so with further code pages to choose from chardet mistakes Western ones.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
@@ -65,7 +62,7 @@ class Delimited(Part):
         self.file, self.name = file, file.name
         self._unpack = next((way for at, way in _UNPACKERS.items() if magic.startswith(at)), None)
         with file.errors(*_DAMAGE), self._open() as stream:
-            start = stream.read(_DETECTED_BYTES + 4)
+            start = _telling_bytes(stream)
         found = chardet.detect(start, max_bytes=_DETECTED_BYTES, include_encodings=_ENCODINGS)
         if found["encoding"] is None:
             raise DataError(
@@ -73,9 +70,11 @@ class Delimited(Part):
                 "Save it as CSV in UTF-8, Excel, Parquet, Stata or SPSS."
             )
         self.encoding = codecs.lookup(found["encoding"]).name
-        chunks = self._chunks()
+        share = CHUNK_BYTES if self._unpack else file.size // 4 + 1  # for threads to share
+        self._chunk_bytes = min(max(share, CHUNK_BYTES // 4), CHUNK_BYTES)
+        chunks = self._chunks(_PEEKED_BYTES)
         head = next(chunks)
-        self.separator = _separator(head.text[: 1 << 16].decode(errors="replace"))
+        self.separator = _separator(head.text[:_PEEKED_BYTES].decode(errors="replace"))
         rows = self._rows(head)
         self.grid = Grid.find(rows, file.name, "line")
         if self.separator != ",":
@@ -99,18 +98,19 @@ class Delimited(Part):
         self._head = None
 
     def count_jobs(self, columns: int) -> int | None:
-        return None if self._unpack else self.file.size // CHUNK_BYTES + 3
+        return None if self._unpack else self.file.size // self._chunk_bytes + 3
 
-    def jobs(self, columns: Sequence[int]) -> Iterator[Job]:
+    def jobs(self, columns: Wanted) -> Iterator[Job]:
         if self._head is not None:
             yield partial(self.grid.batch, self._head, columns)
             if self._is_short:
                 return
-        chunks = islice(self._chunks(), self._head is not None, None)
+        parser = RegularParser(self.separator, self.grid, columns)
+        chunks = islice(self._chunks(self._chunk_bytes), self._head is not None, None)
         for chunk, following in pairwise(chain(chunks, [None])):
             assert chunk is not None
             if chunk.line > 1 and following is not None:
-                yield partial(self._parse, chunk, columns)
+                yield partial(self._parse, chunk, parser)
             else:
                 rows = self._data(chunk, self._rows(chunk), last=following is None)
                 yield partial(self.grid.batch, rows, columns)
@@ -132,17 +132,18 @@ class Delimited(Part):
         with self.file.open() as raw:
             yield self._unpack(raw) if self._unpack else raw
 
-    def _blocks(self) -> Iterator[bytes]:
+    def _blocks(self, first_bytes: int) -> Iterator[bytes]:
         """The file in UTF-8."""
         with self.file.errors(*_DAMAGE), self._open() as stream:
-            blocks = iter(partial(stream.read, CHUNK_BYTES), b"")
+            sizes = chain([first_bytes], repeat(self._chunk_bytes))
+            blocks = takewhile(len, map(stream.read, sizes))
             if self.encoding in ("ascii", "utf-8"):
                 yield from blocks
             else:
                 yield from map(str.encode, codecs.iterdecode(blocks, self.encoding))
 
-    def _chunks(self) -> Iterator[Chunk]:
-        return cut(self._blocks(), self.name)
+    def _chunks(self, first_bytes: int) -> Iterator[Chunk]:
+        return cut(self._blocks(first_bytes), self.name)
 
     def _rows(self, chunk: Chunk) -> list[Row]:
         text = chunk.text.decode(errors="surrogateescape")
@@ -171,47 +172,20 @@ class Delimited(Part):
         full = (len(row) >= len(cells) > 1 and any(map(is_value, row)) for row in rows)
         return _END in lines or any(full)
 
-    def _parse(self, chunk: Chunk, columns: Sequence[int]) -> Batch:
-        table = self._parse_regular(chunk, columns)
-        if table is None:
+    def _parse(self, chunk: Chunk, parser: RegularParser) -> Batch:
+        cells = parser.parse(chunk)
+        if cells is None:
             rows = self._rows(chunk)
             self.grid.check(rows)
-            return self.grid.batch(rows, columns)
-        cells = [table.column(str(at)).chunk(0) for at in columns]
+            return self.grid.batch(rows, parser.columns)
         return Batch(cells, chunk.lines, lambda row: self.grid.place(chunk.line + row))
 
-    def _parse_regular(self, chunk: Chunk, columns: Sequence[int]) -> Any:
-        """Arrow's table of the chunk, or None unless it is a full row for each line."""
-        text, separator = chunk.text, self.separator.encode()
-        spaced = b" " in text  # one byte is far quicker to look for than several
-        if separator == b" " or (spaced and b'"' in text and separator + b' "' in text):
-            return None
-        names = [str(at) for at in range(max(self.grid.width, len(self.names)))]
-        spare = names[len(self.names) :]
-        wanted = list(dict.fromkeys(["0", *map(str, columns), *spare]))
-        try:
-            table = pyarrow.csv.read_csv(
-                pa.py_buffer(text),
-                pyarrow.csv.ReadOptions(
-                    column_names=names, use_threads=False, block_size=len(text) + 1
-                ),
-                pyarrow.csv.ParseOptions(delimiter=self.separator),
-                pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(wanted, pa.string()),
-                    include_columns=wanted,
-                    null_values=[""],
-                    strings_can_be_null=True,
-                    check_utf8=False,
-                ),
-            )
-        except pa.ArrowInvalid:
-            return None
-        first = table.column("0").chunk(0)
-        maybe_blank = first.null_count or (spaced and flags(pc.starts_with(first, " ")).any())
-        if maybe_blank and re.search(rb'\n[ \t"%b]*\r?\n' % separator, b"\n" + text):
-            return None
-        filled = any(table.column(name).null_count < len(table) for name in spare)
-        return table if len(table) == chunk.lines and not filled else None
+
+def _telling_bytes(stream: IO[bytes]) -> bytes:
+    """The start of a file, less later blocks of ASCII, which say nothing about the encoding."""
+    blocks = map(stream.read, repeat(_PEEKED_BYTES, _SEARCHED_BYTES // _PEEKED_BYTES))
+    telling = filterfalse(bytes.isascii, takewhile(len, blocks))
+    return b"".join([next(blocks), *islice(telling, _DETECTED_BYTES // _PEEKED_BYTES)])
 
 
 def _reader(text: str, separator: str) -> Any:

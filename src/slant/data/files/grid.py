@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -180,7 +180,7 @@ class Grid:
         padding = [""] * width
         return [one if len(one) == width else [*one, *padding][:width] for _, one in ends]
 
-    def batch(self, rows: Sequence[Row], columns: Sequence[int]) -> Batch:
+    def batch(self, rows: Sequence[Row], columns: Iterable[int]) -> Batch:
         cells = [
             from_texts([row.cells[at] if at < len(row.cells) else "" for row in rows])
             for at in columns

@@ -27,7 +27,9 @@ _SIGN = re.compile(
     rf"(?:us|[rac])\$|[{_SYMBOLS}]|(?<![^\W\d])(?:{_CODES}|kr\.?|zł|kč|rs\.?)(?![^\W\d])", re.I
 )
 _PADDING = rf"[-+−–() \xa0{_SYMBOLS}]*"
-_PLAIN = re.compile(r"(?:-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?\n)+")
+_PLAIN = {
+    mark: re.compile(rf"(?:-?[0-9]+(?:[{mark}][0-9]+)?(?:[eE][-+]?[0-9]+)?\n)+") for mark in ".,"
+}
 _EITHER = {
     mark: re.compile(rf"\n{_PADDING}[1-9]\d?\d?[{mark}]\d\d\d{_PADDING}(?=\n)") for mark in ".,"
 }
@@ -49,10 +51,10 @@ def file_numbers(cells: Iterable[str], separator: str, decimal: str | None) -> N
     if decimal is not None:
         return Numbers(decimal)
     text = "\n".join(["", *cells, ""])
-    if "," not in text and any(
-        not _EITHER["."].match(text, found.start()) for found in _DECIMAL["."].finditer(text)
-    ):
-        return Numbers(".")  # the usual file, settled by its first fraction
+    for mark, other in (".,", ",."):
+        fractions = () if other in text else _DECIMAL[mark].finditer(text)
+        if any(not _EITHER[mark].match(text, found.start()) for found in fractions):
+            return Numbers(mark)  # the usual file, settled by its first fraction
     hinted = {mark: len(_EITHER[mark].findall(text)) if mark in text else 0 for mark in ".,"}
     shown = {
         mark: len(_DECIMAL[mark].findall(text)) - hinted[mark] if mark in text else 0
@@ -86,10 +88,10 @@ def guess(texts: Sequence[str], numbers: Numbers, *, fixed_mark: bool) -> Rule:
     if not written:
         return numbers
     joined = "\n".join(written) + "\n"
-    if numbers.is_plain and _PLAIN.fullmatch(joined):
+    if _PLAIN[numbers.mark].fullmatch(joined):
         grouped = numbers.unsure and _points_may_group(written)
         return replace(numbers, unsure=".,") if grouped else numbers
-    groups: list[list[Spelling]] = [[Truths()]]
+    groups: list[list[Spelling]] = [[Truths()]] if re.search("true|false", joined, re.I) else []
     if re.search(r"\d", joined):
         signs = ["", *(sign for sign, _ in Counter(_SIGN.findall(joined)).most_common(2))]
         # One bracket may mark an estimate, and brackets round all mark no sign either.

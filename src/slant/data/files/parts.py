@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from slant.data.files.cells import Cells
+from slant.data.files.rules import Rule
 
 BATCH_CELLS = 1 << 20
 
@@ -22,6 +23,7 @@ class Batch(NamedTuple):
 
 
 Job = Callable[[], Batch]  # the work that any thread can do
+Wanted = Mapping[int, Rule]  # the positions of columns, and the rules that will read their cells
 
 
 def rows_from(first: int, file: str) -> Callable[[int], str]:
@@ -29,10 +31,7 @@ def rows_from(first: int, file: str) -> Callable[[int], str]:
 
 
 class Part(ABC):
-    """Columns are asked for by their position in `names`.
-
-    A part is either written, and has `sample` rows of text, or stores `types` with its cells.
-    """
+    """A part is either written, and has `sample` rows of text, or stores `types` with its cells."""
 
     name: str
     names: Sequence[str]
@@ -44,7 +43,7 @@ class Part(ABC):
     value_labels: Mapping[str, Mapping[float, str]] = {}
 
     @abstractmethod
-    def jobs(self, columns: Sequence[int]) -> Iterator[Job]: ...
+    def jobs(self, columns: Wanted) -> Iterator[Job]: ...
 
     def forget_rows(self) -> None:
         """Let go of the rows that were kept on opening: a folder may hold thousands of files."""

@@ -61,6 +61,11 @@ class Rule:
     def kind(self) -> Kind:
         return "number"
 
+    @property
+    def plain_mark(self) -> str | None:
+        """The decimal mark, if a parser that finds only plain numbers may hand them as floats."""
+        return None
+
     def read(self, cells: Cells) -> Run:
         raise NotImplementedError
 

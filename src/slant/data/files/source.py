@@ -51,7 +51,7 @@ class Member:
     def jobs(self, rules: Mapping[str, Rule]) -> Iterator[Any]:
         """Calls that each give a run of every column in `rules`."""
         present = [column for column in rules if column in self.places]
-        for job in self.part.jobs([self.places[column] for column in present] or [0]):
+        for job in self.part.jobs({self.places[one]: rules[one] for one in present} or {0: Rule()}):
             yield partial(self._read, job, present, rules)
 
     def _read(self, job: Job, present: Sequence[str], rules: Mapping[str, Rule]) -> Runs:
@@ -77,6 +77,8 @@ class Member:
                 f"Column {column!r} cannot be read at or after {batch.place(0)}: {error}. "
                 "If the file mixes encodings, save it as UTF-8."
             ) from error
+        if not run.tally.examples and run.tally.doubt is None:
+            return run
         examples = tuple(one._replace(place=batch.place(one.place)) for one in run.tally.examples)
         doubt = run.tally.doubt and run.tally.doubt._replace(place=batch.place(run.tally.doubt[1]))
         return run._replace(tally=replace(run.tally, examples=examples, doubt=doubt))

@@ -22,6 +22,7 @@ MISSING_LABELS |= {"#n/a", "#NV", "#N/D", "#N/B", "#NULL!"}  # as Excel abroad a
 MISSING_VALUES = frozenset(word.lower() for word in MISSING_LABELS)
 MISSING_VALUES |= {"missing", "(blank)", "k.a.", "1.#qnan"}
 MISSING_VALUES |= {"..", "...", "…", ":", "?", *(f".{chr(97 + at)}" for at in range(26))}
+MISSING_WORDS = sorted(MISSING_VALUES | MISSING_LABELS)
 
 _GAPS = " \u00a0\u202f\u2009'’"
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -47,6 +48,7 @@ DATES = {
     "month first": (rf"{_MONTH}[-/]{_DAY}[-/]{_YEAR}",),
 }
 _UNSEEN = dict.fromkeys(map(ord, "\0\u00ad\u200b\u200e\u200f\ufeff")) | {0xA0: " "}
+_OTHER_MARK = bytes.maketrans(b".,", b",.")
 _RIVALS = {"day first": "month first", "month first": "day first"}
 
 
@@ -130,7 +132,11 @@ class Numbers(Spelling):
 
     @property
     def is_plain(self) -> bool:
-        return self.mark == "." and not self.sign and not self.bracketed
+        return not self.sign and not self.bracketed
+
+    @property
+    def plain_mark(self) -> str | None:
+        return self.mark if self.is_plain and self.mark not in self.unsure else None
 
     def with_other_mark(self) -> Numbers:
         return replace(self, mark="," if self.mark == "." else ".", unsure=".,")
@@ -141,15 +147,17 @@ class Numbers(Spelling):
 
     def read(self, cells: Cells) -> Run:
         """Plain numbers, even with padding or missing words, need no patterns."""
+        if cells.type == pa.float64():
+            return Run(floats(cells), Tally(len(cells) - cells.null_count))
         for sift in (False, True) if self.is_plain else ():
             written = pc.ascii_trim_whitespace(cells) if sift else cells
             written = selected(written, filled := _filled(written)) if sift else written
             try:
-                values = floats(written)
+                values = floats(written if self.mark == "." else _with_marks_swapped(written))
             except pa.ArrowInvalid:
                 continue
             tally = Tally(len(values) - written.null_count)
-            if "." in self.unsure and (tally := self._weighed(tally, written, values)).doubt:
+            if self.mark in self.unsure and (tally := self._weighed(tally, written, values)).doubt:
                 break
             return Run(spread(values, filled) if sift else values, tally)
         return super().read(cells)
@@ -232,7 +240,7 @@ def _place_in(cells: Cells, words: Sequence[str]) -> Array:
 
 @cache
 def _missing() -> Cells:
-    return from_texts([*MISSING_VALUES, *MISSING_LABELS])
+    return from_texts(MISSING_WORDS)
 
 
 def _filled(cells: Cells) -> Array:
@@ -241,6 +249,12 @@ def _filled(cells: Cells) -> Array:
 
 def _bytes(cells: Cells) -> bytes:
     return cells.buffers()[2].to_pybytes() if len(cells) else b""
+
+
+def _with_marks_swapped(cells: Cells) -> Cells:
+    valid, ends, _ = cells.buffers()
+    text = pa.py_buffer(_bytes(cells).translate(_OTHER_MARK))
+    return pa.Array.from_buffers(cells.type, len(cells), [valid, ends, text], offset=cells.offset)
 
 
 def _example(cells: Cells, row: int) -> Example:

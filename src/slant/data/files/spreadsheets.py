@@ -1,7 +1,7 @@
 """A sheet of an Excel or OpenDocument workbook. Its cells are typed as a text file's are."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import timedelta
 from functools import partial
 from typing import Any
@@ -16,7 +16,7 @@ from python_calamine import (
 
 from slant.data.files.grid import Grid, Row, is_blank, is_value
 from slant.data.files.locating import File
-from slant.data.files.parts import Job, Part
+from slant.data.files.parts import Job, Part, Wanted
 from slant.data.files.sums import refuse_named_totals
 from slant.errors import DataError, InputError, listed, suggestion
 
@@ -49,7 +49,7 @@ class Sheet(Part):
         self.notes = [f"Read the sheet {name!r} of {file.name}.{rest}", *self.grid.notes]
         self.aside = self.notes[0] if others else ""
 
-    def jobs(self, columns: Sequence[int]) -> Iterator[Job]:
+    def jobs(self, columns: Wanted) -> Iterator[Job]:
         yield partial(self.grid.batch, self._rows, columns)
 
 

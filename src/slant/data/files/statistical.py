@@ -10,7 +10,7 @@ import pyreadstat
 
 from slant.data.files.cells import Cells
 from slant.data.files.locating import File
-from slant.data.files.parts import Batch, Job, Part, batch_rows, rows_from
+from slant.data.files.parts import Batch, Job, Part, Wanted, batch_rows, rows_from
 
 _READERS = {"Stata": pyreadstat.read_dta, "SPSS": pyreadstat.read_sav}
 
@@ -29,7 +29,7 @@ class Statistical(Part):
         with self.file.errors(*failures), self.file.open() as stream:
             return _READERS[self._program](stream, output_format="dict", **options)
 
-    def jobs(self, columns: Sequence[int]) -> Iterator[Job]:
+    def jobs(self, columns: Wanted) -> Iterator[Job]:
         names, size = [self.names[at] for at in columns], 4 * batch_rows(len(columns))
         for start in count(step=size):
             # Asking for one row more tells whether any are left.
