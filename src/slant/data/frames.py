@@ -84,10 +84,9 @@ class PandasTable(MemoryTable):
         return load_pandas(self._series(column))
 
     def _encode(self, column: str, values: Array) -> Labels:
-        series = self._series(column)
         # Nullable integers became floats, in which long identifiers would merge.
-        exact = values.dtype.kind != "f" or series.dtype.kind == "f"
-        return encode(values) if exact else _factorize(series.astype(object))
+        exact = values.dtype.kind != "f" or self._series(column).dtype.kind == "f"
+        return encode(values) if exact else _factorize(self._series(column).astype(object))
 
 
 def load_pandas(series: Any) -> tuple[Kind, Array | Labels]:

@@ -82,6 +82,9 @@ class LocalEngine:
 
     def reduce[T](self, task: Callable[[Block], T], columns: Columns, width: int) -> T:
         piece: Any = None
+        if 0 < self.rows <= block_rows(width, self.rows):
+            with lone_blas(self.rows, width):
+                return fold(task, columns, range(0, self.rows, self.rows))
         for part in self.spans(task, columns, width):
             piece = merge(piece, part)
         return piece

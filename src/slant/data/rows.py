@@ -139,6 +139,8 @@ def _recoded(table: Table, column: str, known: Array) -> tuple[object, Array]:
 def _refuse_unseen(sample: Sample, factor: Factor, levels: dict[Input, Array], what: str) -> None:
     if isinstance(factor, ColumnFactor):
         grouping = Grouping(factor.label, factor.source, levels[factor.source])
+        if grouping.size <= len(factor.levels):  # the fitted levels are among them
+            return
         used = np.flatnonzero(sample.counts(grouping))
         unseen = grouping.levels[used[factor.places.take(used, mode="clip") < 0]]
         problem = f"the level {listed(map(level_name, unseen))}" if len(unseen) else ""

@@ -63,7 +63,7 @@ class Spool:
             disk = _Disk()
             self._columns = [Spooled(disk, runs[0].dtype) for runs in self._runs]
         for column, runs in zip(self._columns, self._runs, strict=True):
-            column.append(np.concatenate(runs))
+            column.append(runs)
             runs.clear()
         self._held = 0
 
@@ -78,10 +78,10 @@ class _Disk:
         self._file = temporary_file(self)
         self._lock = threading.Lock()
 
-    def write(self, values: Array) -> int:
+    def write(self, runs: list[Array]) -> int:
         with _room():
             at = self._file.tell()
-            self._file.write(values.data)
+            self._file.writelines(run.data for run in runs)
             self._file.flush()
         return at
 
@@ -104,11 +104,12 @@ class Spooled:
         self._starts = [0]
         self._places: list[int] = []
 
-    def append(self, values: Array) -> None:
-        for at in range(0, len(values), self._MOST_READ):
-            run = np.ascontiguousarray(values[at : at + self._MOST_READ], self.dtype)
-            self._places.append(self._disk.write(run))
-            self._starts.append(self._starts[-1] + len(run))
+    def append(self, runs: list[Array]) -> None:
+        place = self._disk.write([np.ascontiguousarray(run, self.dtype) for run in runs])
+        rows = sum(map(len, runs))
+        for at in range(0, rows, self._MOST_READ):
+            self._places.append(place + at * self.dtype.itemsize)
+            self._starts.append(self._starts[-1] + min(rows - at, self._MOST_READ))
 
     def __len__(self) -> int:
         return self._starts[-1]
@@ -134,5 +135,6 @@ class SpoolEngine(LocalEngine):
     def derive(self, task: Callable[[Block], Array], columns: Columns) -> Handle:
         spool = Spool(1)
         for runs in self.spans(lambda block: [task(block)], columns, 1):
-            spool.append([np.concatenate(runs)])
+            for run in runs:
+                spool.append([run])
         return spool.columns()[0]

@@ -1,7 +1,7 @@
 """A model fitted under a design: every method's total, and what each sampled row adds to it."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -122,12 +122,9 @@ class Estimator:
 
     def errors(self, influence: RowValues, count: int, fitted: Array | bool = True) -> Array:
         """Standard errors from `count` rows of influence; those not `fitted` use no model."""
-        found = np.zeros(count)
-        for flag in np.unique(fitted):
-            explained = self.explained if flag else 0.0
-            with np.errstate(all="ignore"):  # a prediction without its own row may overflow
-                variances = self.survey.covariance(influence, self.width + 3 * count, explained)
-            found = np.where(np.equal(fitted, flag), variances, found)
+        explained = np.asarray(fitted)[..., None] * self.explained if np.any(fitted) else 0.0
+        with np.errstate(all="ignore"):  # a prediction without its own row may overflow
+            found = self.survey.covariance(influence, self.width + 3 * count, explained)
         return np.sqrt(np.where(np.isfinite(found), found, np.nan))
 
 
@@ -167,7 +164,7 @@ def estimate_totals(
     terms, gradient, outcomes = sample.reduce(task, solution.layout.dense_width + 8)
     weight, inflation = float(own.count.sum()), sample.n / solution.df_resid
     noise = Noise(terms[:2] / weight, gradient / weight, inflation)
-    overall = [Sums(*(part.sum(axis=0) for part in astuple(sums))) for sums in (summed.sums, own)]
+    overall = [sums.map(lambda part: part.sum(axis=0)) for sums in (summed.sums, own)]
     groups = None
     if grouping is not None:
         groups = _groups(scale, summed, own, outcomes, noise, grouping, sample.counts(grouping))
@@ -220,8 +217,8 @@ def _groups(
         found[places[used]] = values[used]
         return found
 
-    population = Sums(*(part[filled] for part in astuple(summed.sums)))
-    sample = Sums(*map(placed, astuple(own)))
+    population = summed.sums.map(lambda part: part[filled])
+    sample = own.map(placed)
     methods = method_totals(scale, population, sample, placed(outcomes), noise)
     overshoot = summed.overshoot[filled]
     return Groups(names, places, grouping, population.count, placed(counts), overshoot, methods)

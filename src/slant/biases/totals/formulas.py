@@ -4,6 +4,7 @@ p is a row's fitted mean on the scale of the formula's left side, and r its resi
 Gradients are in any coordinates of the coefficients, on a last axis of length k.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +25,9 @@ class Sums:
     predicted: Any  # of p
     naive: Any  # of `scale.undo(p)`
     gradient: Any  # of `naive`, shape (..., k): the sum of `naive_slope` times p's gradient
+
+    def map(self, change: Callable[[Any], Any]) -> Sums:
+        return Sums(*map(change, (self.count, self.predicted, self.naive, self.gradient)))
 
 
 @dataclass(frozen=True)

@@ -58,15 +58,19 @@ class Survey:
             return self.sample.reduce(lambda block: values(block).sum(axis=1), width)[:, None]
         return self.sample.reduce(lambda block: strata.sums(block, values(block)), width).sums()
 
-    @cached_property
+    @property
     def homes(self) -> tuple[Array, Array]:
         """The clusters that have rows, and the stratum of each."""
         units = self.units
         assert units is not None
-        counts = self.sample.counts(units)
-        used = np.flatnonzero(counts)
-        codes = self.sample.reduce(lambda block: units.sums(block, 1.0 * self.codes(block)[None]))
-        return used, np.rint(codes.sums()[0, used] / counts[used]).astype(np.intp)
+
+        def find() -> tuple[Array, Array]:
+            counts = self.sample.counts(units)
+            used = np.flatnonzero(counts)
+            codes = self.sample.reduce(lambda b: units.sums(b, 1.0 * self.codes(b)[None]))
+            return used, np.rint(codes.sums()[0, used] / counts[used]).astype(np.intp)
+
+        return self.sample.cached(("homes", units.key, self.strata and self.strata.key), find)
 
     @cached_property
     def present(self) -> Array:
@@ -88,7 +92,7 @@ class Survey:
             return centred @ centred.T if full else np.einsum("ij,ij->i", centred, centred)
 
         def about(values: Array, means: Array, homes: Array) -> Array:
-            return squares((values - means.take(homes, axis=1)) * root.take(homes))
+            return squares((values - means.take(homes, axis=1)) * root.take(homes, axis=-1))
 
         if (units := self.units) is None:
             means = self.sums(influence, width) / drawn
