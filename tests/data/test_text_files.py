@@ -305,9 +305,8 @@ def test_a_late_accent(encoding, saved):
 
 
 @pytest.mark.parametrize("mark", ".,")
-def test_a_cell_is_read_alike_wherever_it_stands(mark, saved, monkeypatch):
-    """Arrow turns the middle of a file into numbers, and the rules do so at its ends."""
-    monkeypatch.setattr(delimited, "CHUNK_BYTES", 2048)
+def test_a_cell_is_read_alike_beside_a_blank_row(mark, saved):
+    """Arrow turns full rows into numbers, and the rules do so beside a blank row."""
     rng = np.random.default_rng(0)
     cells = ["".join(rng.choice(list("0123456789+-e.,  "), size)) for size in [1, 2, 3, 4, 5] * 30]
     cells += [
@@ -323,16 +322,16 @@ def test_a_cell_is_read_alike_wherever_it_stands(mark, saved, monkeypatch):
         "0.1234567890123456789",
     ]
 
-    def outcome(cell, at):
-        rows = [f"{row}{mark}5;a" for row in range(900)]
-        rows[at] = f"{cell};b"
+    def outcome(cell, blank):
+        rows = [f"{row}{mark}5;a" for row in range(90)]
+        rows[51] = f"{blank}{cell};b"
         try:
-            return str(slant.read(saved("\n".join(["x;g", *rows, ""]))).numbers("x")[at])
+            return str(slant.read(saved("\n".join(["x;g", *rows, ""]))).numbers("x")[51])
         except slant.SlantError:
             return "refused"
 
     for cell in cells:
-        assert outcome(cell, 500) == outcome(cell, 250), cell
+        assert outcome(cell, "") == outcome(cell, ";\n"), cell
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -21,29 +22,57 @@ class Chunk(NamedTuple):
     line: int
     lines: int
 
+    @classmethod
+    def of(cls, text: bytes, line: int) -> Chunk:
+        return cls(text, line, _count(text, "\n"))
 
-def cut(blocks: Iterable[bytes], file: str) -> Iterator[Chunk]:
-    """A short first chunk, long ones, and a short last one. A short file is one chunk."""
+    def between(self, first: int, last: int) -> Chunk:
+        """The lines with these numbers, each with its end."""
+        lines = self.text.splitlines()[first - self.line : max(last + 1 - self.line, 0)]
+        return Chunk(b"\n".join([*lines, b""]), first, len(lines))
+
+    def divided(self) -> tuple[Chunk, Chunk]:
+        """All but the last few rows, and those."""
+        start = len(self.text)
+        for _ in range(_TAIL_LINES):
+            start = _line_before(self.text, start)
+        body = Chunk.of(_outside_quotes(self.text[:start]), self.line)
+        return body, Chunk.of(self.text[len(body.text) :], body.line + body.lines)
+
+    def then(self, other: Chunk) -> Chunk:
+        return Chunk(self.text + other.text, self.line, self.lines + other.lines)
+
+
+def cut(blocks: Iterable[bytes], file: str, first: int = 1) -> Iterator[Chunk]:
+    """A chunk for each block, from line `first` on. The last one has enough rows to be divided."""
     rest, line = b"", 1
     advice = f"Check that {file} is a table with a row on each line."
-    for block in blocks:
+    skipped = re.compile(rb"(?:[^\r\n]*+(?:\r?\n|\r(?=[^\n]))){%d}" % (first - 1))
+    for block, following in pairwise(chain(blocks, [None])):
+        assert block is not None
         rest += block
         if b"\n" not in block:  # lines end as on old Macs; a last return may await its feed
             rest = rest[:-1].replace(b"\r\n", b"\n").replace(b"\r", b"\n") + rest[-1:]
-        tail = whole = rest.rfind(b"\n") + 1
-        for _ in range(_TAIL_LINES):
-            tail = _line_before(rest, tail)
-        stops, start = [tail] * (tail > 0), 0
-        if line == 1:
-            head = _HEAD.match(rest)
-            stops = [head.end(), tail] if head and head.end() < tail else []
-        for stop in stops:
-            text = _outside_quotes(rest[start:stop])
-            yield (chunk := Chunk(text, line, _count(text, "\n")))
-            line, start = line + chunk.lines, start + len(text)
-        limits.enforce(len(rest) - whole, limits.LINE_BYTES, "bytes in one line", advice)
-        rest = rest[start:]
-    yield Chunk(rest, line, rest.count(b"\n"))
+        if line < first and (found := skipped.match(rest)):
+            rest, line = rest[found.end() :], first
+        stop = rest.rfind(b"\n") + 1
+        limits.enforce(len(rest) - stop, limits.LINE_BYTES, "bytes in one line", advice)
+        for _ in range(_TAIL_LINES + 1):
+            stop = _line_before(rest, stop)
+        if stop and following is not None and line >= first:
+            yield (chunk := Chunk.of(_outside_quotes(rest[:stop]), line))
+            rest, line = rest[len(chunk.text) :], line + chunk.lines
+    yield Chunk.of(rest, line)
+
+
+def head_of(chunks: Iterator[Chunk]) -> tuple[Chunk, bool]:
+    """The first rows, and whether they are all that there are."""
+    start = Chunk(b"", 1, 0)
+    for chunk in chunks:
+        start = start.then(chunk)
+        if start.lines > _HEAD_LINES + _TAIL_LINES and (found := _HEAD.match(start.text)):
+            return Chunk.of(_outside_quotes(found[0]), 1), False
+    return start, True
 
 
 def _line_before(text: bytes, start: int) -> int:

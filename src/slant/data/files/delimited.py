@@ -1,7 +1,8 @@
 """CSV and its kin, in chunks that threads parse side by side.
 
-Arrow parses a chunk whose every line is a full row. Any other chunk, and the file's two ends, go
-row by row, which is where blank rows are skipped and damage is refused.
+The file's two ends are looked at row by row, to find where the data start and stop. Arrow parses a
+chunk whose every line is a full row. Any other goes row by row too, which is where blank rows are
+skipped and damage is refused.
 """
 
 import bz2
@@ -14,15 +15,15 @@ import re
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain, filterfalse, islice, pairwise, repeat, takewhile
+from itertools import count, filterfalse, islice, repeat, takewhile
 from typing import IO, Any
 
 import chardet
 
-from slant.data.files.chunks import CHUNK_BYTES, Chunk, cut
+from slant.data.files.chunks import CHUNK_BYTES, Chunk, cut, head_of
 from slant.data.files.grid import Grid, Row, is_blank, is_value
 from slant.data.files.locating import File
 from slant.data.files.parts import Batch, Job, Part, Wanted
@@ -72,19 +73,17 @@ class Delimited(Part):
         self.encoding = codecs.lookup(found["encoding"]).name
         share = CHUNK_BYTES if self._unpack else file.size // 4 + 1  # for threads to share
         self._chunk_bytes = min(max(share, CHUNK_BYTES // 4), CHUNK_BYTES)
-        chunks = self._chunks(_PEEKED_BYTES)
-        head = next(chunks)
+        head, is_whole = self._head()
         self.separator = _separator(head.text[:_PEEKED_BYTES].decode(errors="replace"))
         rows = self._rows(head)
         self.grid = Grid.find(rows, file.name, "line")
         if self.separator != ",":
             self.grid.align_header(rows)
         self.names = self.grid.names
-        self._is_short = next(chunks, None) is None
-        rows = self._data(head, rows, last=self._is_short)
+        rows = [row for row in rows if row.line >= self.grid.first_line]
+        rows = self._data(head, rows, first=True, last=is_whole)
         self.sample = self.grid.sample(rows)
-        # Kept, since parsing row by row is most of a small file's cost.
-        self._head: list[Row] | None = rows
+        self._last_line = _last_line(rows) if is_whole else None
 
     @property
     def notes(self) -> list[str]:  # type: ignore[override]
@@ -93,32 +92,34 @@ class Delimited(Part):
         separated = f", separated by {_SEPARATORS[self.separator]}" * (len(self.names) > 1)
         return [f"Read {self.name} as {encoding} text{separated}.", *self.grid.notes]
 
-    def forget_rows(self) -> None:
-        super().forget_rows()
-        self._head = None
-
     def count_jobs(self, columns: int) -> int | None:
-        return None if self._unpack else self.file.size // self._chunk_bytes + 3
+        return None if self._unpack else self.file.size // self._chunk_bytes + 1
 
     def jobs(self, columns: Wanted) -> Iterator[Job]:
-        if self._head is not None:
-            yield partial(self.grid.batch, self._head, columns)
-            if self._is_short:
-                return
         parser = RegularParser(self.separator, self.grid, columns)
-        chunks = islice(self._chunks(self._chunk_bytes), self._head is not None, None)
-        for chunk, following in pairwise(chain(chunks, [None])):
-            assert chunk is not None
-            if chunk.line > 1 and following is not None:
-                yield partial(self._parse, chunk, parser)
-            else:
-                rows = self._data(chunk, self._rows(chunk), last=following is None)
-                yield partial(self.grid.batch, rows, columns)
+        return (partial(self._parse, chunk, parser) for chunk in self._data_chunks())
 
-    def _data(self, chunk: Chunk, rows: list[Row], *, last: bool) -> list[Row]:
-        """Of the rows of the first or last chunk, those that are data."""
-        grid, first = self.grid, chunk.line == 1
-        rows = [row for row in rows if row.line >= grid.first_line]
+    def _head(self) -> tuple[Chunk, bool]:
+        sizes = (min(_PEEKED_BYTES << step, CHUNK_BYTES) for step in count())
+        return head_of(cut(self._blocks(sizes), self.name))
+
+    def _data_chunks(self) -> Iterator[Chunk]:
+        """The text between the header and the footnotes."""
+        if self._last_line is not None:
+            yield self._head()[0].between(self.grid.first_line, self._last_line)
+            return
+        chunks = cut(self._blocks(repeat(self._chunk_bytes)), self.name, self.grid.first_line)
+        chunk = next(chunks)
+        for following in chunks:
+            yield chunk
+            chunk = following
+        body, tail = chunk.divided()
+        rows = self._data(tail, self._rows(tail), first=False, last=True)
+        yield body.then(tail.between(tail.line, _last_line(rows))) if rows else body
+
+    def _data(self, chunk: Chunk, rows: list[Row], *, first: bool, last: bool) -> list[Row]:
+        """Of a file's first or last rows, those that are data."""
+        grid = self.grid
         rows = grid.without_footnotes(rows) if last else rows
         cells = [*(() if first else self.sample), *(row.cells for row in rows)]
         refuse_named_totals(grid, rows, cells, first=first, last=last)
@@ -132,18 +133,14 @@ class Delimited(Part):
         with self.file.open() as raw:
             yield self._unpack(raw) if self._unpack else raw
 
-    def _blocks(self, first_bytes: int) -> Iterator[bytes]:
+    def _blocks(self, sizes: Iterable[int]) -> Iterator[bytes]:
         """The file in UTF-8."""
         with self.file.errors(*_DAMAGE), self._open() as stream:
-            sizes = chain([first_bytes], repeat(self._chunk_bytes))
             blocks = takewhile(len, map(stream.read, sizes))
             if self.encoding in ("ascii", "utf-8"):
                 yield from blocks
             else:
                 yield from map(str.encode, codecs.iterdecode(blocks, self.encoding))
-
-    def _chunks(self, first_bytes: int) -> Iterator[Chunk]:
-        return cut(self._blocks(first_bytes), self.name)
 
     def _rows(self, chunk: Chunk) -> list[Row]:
         text = chunk.text.decode(errors="surrogateescape")
@@ -181,6 +178,10 @@ class Delimited(Part):
         return Batch(cells, chunk.lines, lambda row: self.grid.place(chunk.line + row))
 
 
+def _last_line(rows: Sequence[Row]) -> int:
+    return rows[-1].line + "".join(rows[-1].cells).count("\n") if rows else 0
+
+
 def _telling_bytes(stream: IO[bytes]) -> bytes:
     """The start of a file, less later blocks of ASCII, which say nothing about the encoding."""
     blocks = map(stream.read, repeat(_PEEKED_BYTES, _SEARCHED_BYTES // _PEEKED_BYTES))
@@ -200,10 +201,10 @@ def _separator(text: str) -> str:
         if separator not in text:
             return 0
         rows = [row for row in _reader(text, separator) if not is_blank(row)]
-        width, count = Counter(map(len, rows or [[]])).most_common(1)[0]
+        width, alike = Counter(map(len, rows or [[]])).most_common(1)[0]
         wide = [row for row in rows if width > 1 and len(row) >= max(width - 1, 2)]
         # Under a lone name, 1,5 and 2,5 are one column with decimal commas.
-        return count * (any(not all(map(is_value, row)) for row in wide) or rows[:1] == wide[:1])
+        return alike * (any(not all(map(is_value, row)) for row in wide) or rows[:1] == wide[:1])
 
     counts = {separator: rows_alike(separator) for separator in _SEPARATORS if separator != " "}
     best = max(counts, key=counts.__getitem__)

@@ -70,10 +70,7 @@ class LocalLoader:
         counts = [member.part.count_jobs(len(rules)) for member in source.members]
         total = None if None in counts else sum(filter(None, counts))
         spool, collectors = Spool(len(rules)), [Collector() for _ in rules]
-        # One chunk and a file's two ends leave threads nothing to share.
-        small = total is not None and total <= 3 and source.written
-        done = (job() for job in jobs) if small else in_threads(lambda job: job(), jobs)
-        for runs in track(done, total, "Reading"):
+        for runs in track(in_threads(lambda job: job(), jobs), total, "Reading"):
             spool.append([one.add(run) for one, run in zip(collectors, runs, strict=True)])
         handles = spool.columns()
         self.engine = self.engine or SpoolEngine(len(handles[0]))

@@ -27,6 +27,7 @@ MISSING_WORDS = sorted(MISSING_VALUES | MISSING_LABELS)
 _GAPS = " \u00a0\u202f\u2009'’"
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _YEAR, _DAY, _MONTH = r"(?P<y>[12]\d{3})", r"(?P<d>\d\d?)(?:st|nd|rd|th)?", r"(?P<m>\d\d?)"
+_FIRST_DAY, _END_DAY = np.array(["1000", "3000"], "M8[D]").astype(int)
 _NAME = rf"(?P<m>{'|'.join(_MONTHS)})[a-z]*\.?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+)?"
 _TIME = (
@@ -54,6 +55,8 @@ _RIVALS = {"day first": "month first", "month first": "day first"}
 
 def clean(text: str) -> str:
     """A label or name without padding, and with one spelling of accents and spaces."""
+    if text.isascii():
+        return text.replace("\0", "").strip()
     return unicodedata.normalize("NFC", text).translate(_UNSEEN).strip()
 
 
@@ -79,11 +82,35 @@ class Spelling(Rule):
     def rival(self) -> Spelling | None:
         return None
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether Arrow knows the spelling."""
+        return False
+
     def values(self, cells: Cells) -> Array:
         """The value of each trimmed, lower-case cell; NaN where it is not spelt this way."""
         raise NotImplementedError
 
     def read(self, cells: Cells) -> Run:
+        """Plain values, even with padding or missing words, need no patterns."""
+        for sift in (False, True) if self.is_plain else ():
+            written = pc.ascii_trim_whitespace(cells) if sift else cells
+            written = selected(written, filled := _filled(written)) if sift else written
+            try:
+                values = self._plain_values(written)
+            except ValueError:
+                continue
+            tally = self._weighed(Tally(len(values) - written.null_count), written, values)
+            if tally.doubt:
+                break
+            return Run(spread(values, filled) if sift else values, tally)
+        return self._read_by_patterns(cells)
+
+    def _plain_values(self, cells: Cells) -> Array:
+        """The values by Arrow's own conversion, which raises ValueError unless all are plain."""
+        raise NotImplementedError
+
+    def _read_by_patterns(self, cells: Cells) -> Run:
         trimmed = pc.ascii_lower(pc.utf8_trim_whitespace(cells))
         filled = _filled(trimmed)
         written, rows = selected(trimmed, filled), np.flatnonzero(filled)
@@ -146,21 +173,12 @@ class Numbers(Spelling):
         return any(mark.encode() in written for mark in self.unsure)
 
     def read(self, cells: Cells) -> Run:
-        """Plain numbers, even with padding or missing words, need no patterns."""
         if cells.type == pa.float64():
             return Run(floats(cells), Tally(len(cells) - cells.null_count))
-        for sift in (False, True) if self.is_plain else ():
-            written = pc.ascii_trim_whitespace(cells) if sift else cells
-            written = selected(written, filled := _filled(written)) if sift else written
-            try:
-                values = floats(written if self.mark == "." else _with_marks_swapped(written))
-            except pa.ArrowInvalid:
-                continue
-            tally = Tally(len(values) - written.null_count)
-            if self.mark in self.unsure and (tally := self._weighed(tally, written, values)).doubt:
-                break
-            return Run(spread(values, filled) if sift else values, tally)
         return super().read(cells)
+
+    def _plain_values(self, cells: Cells) -> Array:
+        return floats(cells if self.mark == "." else _with_marks_swapped(cells))
 
     def values(self, cells: Cells) -> Array:
         # Beside 12%, a bare 0.12 may be a share; beside $12, a bare 12 is the same money.
@@ -198,6 +216,16 @@ class Dates(Spelling):
     def rival(self) -> Spelling | None:
         return Dates(_RIVALS[self.order]) if self.order in _RIVALS else None
 
+    @property
+    def is_plain(self) -> bool:
+        return self.order == CLEAR
+
+    def _plain_values(self, cells: Cells) -> Array:
+        days = floats(pc.cast(cells, pa.timestamp("s")).view(pa.int64())) / 86_400
+        if ((days < _FIRST_DAY) | (days >= _END_DAY)).any():
+            raise ValueError("A year such as 9999 stands for something else.")
+        return days
+
     def values(self, cells: Cells) -> Array:
         coded = pc.dictionary_encode(cells)
         days = np.full(len(coded.dictionary), np.nan)
@@ -231,7 +259,7 @@ def _days(found: Cells) -> Array:
     zone = np.nan_to_num(2 * _place_in(found.field("east"), ("-", "+")) - 1)
     minutes = 60 * hour + number("min") - zone * (60 * number("zh") + number("zm"))
     real = (month >= 0) & (month < 12) & (day >= 0) & (first + day < after) & (hour <= 24)
-    return np.where(real, first + day + (60 * minutes + number("s")) / 86_400, np.nan)
+    return np.where(real, (86_400 * (first + day) + 60 * minutes + number("s")) / 86_400, np.nan)
 
 
 def _place_in(cells: Cells, words: Sequence[str]) -> Array:
