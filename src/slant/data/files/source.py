@@ -16,7 +16,7 @@ from slant.errors import DataError, listed
 lazy from slant.data.files.columnar import Arrow, Parquet
 lazy from slant.data.files.delimited import Delimited
 lazy from slant.data.files.spreadsheets import Sheet
-lazy from slant.data.files.statistical import Statistical
+lazy from slant.data.files.statistical import Spss, Stata
 
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 _FOREIGN = (".json", ".jsonl", ".xml", ".html", ".rds", ".rdata", ".sas7bdat", ".xpt")
@@ -35,8 +35,7 @@ def _opened(file: File, sheet: str | int | None) -> Part:
     if magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")) and file.suffix != ".zip":
         return Sheet(file, sheet)
     if magic.startswith((b"<stata_dta>", b"$FL2", b"$FL3")) or (magic and file.suffix == ".dta"):
-        return Statistical(file, "SPSS" if magic.startswith(b"$FL") else "Stata")
-
+        return Spss(file) if magic.startswith(b"$FL") else Stata(file)
     return Delimited(file, magic)
 
 
