@@ -14,6 +14,7 @@ import pyreadstat
 import pytest
 
 import slant
+from slant.data.files import statistical
 
 FORMULA = "y ~ x + kind + day"
 
@@ -88,6 +89,8 @@ def test_a_spreadsheets_error_is_named(frame, tmp_path):
     frame.astype({"x": object}).fillna("#DIV/0!").to_excel(path := tmp_path / "book.xlsx")
     with pytest.raises(slant.SlantError, match="'#DIV/0!' in row 9"):
         slant.fit(FORMULA, path)
+    copied = pickle.loads(pickle.dumps(slant.read(path)))
+    assert_same(copied, frame, "y ~ year + kind")
 
 
 def test_a_label_merged_down_applies_to_each_of_its_rows(frame, tmp_path):
@@ -105,6 +108,35 @@ def test_value_labels(write, frame, tmp_path):
     by_code = slant.fit("y ~ C(level) + age", frame)
     assert list(fit.coef.values()) == pytest.approx(list(by_code.coef.values()))
     assert "99 = refused" in " ".join(str(fit).split())
+
+
+@pytest.mark.parametrize("version", [114, 117, 118, 119])
+def test_stata_in_several_batches(version, frame, tmp_path, monkeypatch):
+    monkeypatch.setattr(statistical, "BATCH_CELLS", 200)
+    frame["small"] = pd.array(np.resize([1, None, 3, 9], 60), "Int8")
+    frame.loc[3, "kind"], frame.loc[5, "day"] = None, None
+    padded = frame.assign(kind=frame.kind + np.resize(["", " "], 60))
+    long_text = {"convert_strl": ["kind"]} if version > 117 else {}
+    padded.to_stata(path := tmp_path / "rows.dta", version=version, **long_text)
+    assert_same(path, frame, f"{FORMULA} + small")
+
+
+def test_old_stata_text_is_from_windows(frame, tmp_path):
+    frame["kind"] = np.resize(["a", "5 €", "men’s"], 60)
+    as_bytes = frame.kind.str.encode("cp1252").str.decode("latin-1")
+    frame.assign(kind=as_bytes).to_stata(path := tmp_path / "rows.dta", version=114)
+    assert_same(path, frame)
+
+
+@pytest.mark.parametrize(
+    ("display", "first"),
+    [("%td", 0), ("%tdnn/dd/CCYY", 0), ("%-td", 0), ("%d", 0), ("%tq", 3653), ("%ty", 3653)],
+)
+def test_only_statas_days_and_moments_are_dates(display, first, tmp_path):
+    """Stata counts days from 1960, which is 3,653 days before 1970."""
+    frame = pd.DataFrame({"at": 3653.0 + np.arange(3)})
+    pyreadstat.write_dta(frame, path := tmp_path / "rows.dta", variable_format={"at": display})
+    assert list(slant.read(path).numbers("at")) == [first, first + 1, first + 2]
 
 
 def test_stored_types(frame, tmp_path):

@@ -23,6 +23,16 @@ def from_texts(texts: Sequence[str]) -> Cells:
     )
 
 
+def from_numbers(numbers: Sequence[float | None]) -> Cells:
+    values = np.array(numbers, float)
+    buffers = [_bitmap(values == values), pa.py_buffer(values)]
+    return pa.Array.from_buffers(pa.float64(), len(values), buffers)
+
+
+def _bitmap(bits: Array) -> Any:
+    return pa.py_buffer(np.packbits(bits, bitorder="little"))
+
+
 def _encoded(text: str) -> bytes:
     return text.encode("utf-8", "surrogateescape")
 
@@ -40,8 +50,7 @@ def flags(cells: Cells) -> Array:
 def selected(cells: Cells, keep: Array) -> Cells:
     if keep.all():
         return cells
-    bits = pa.py_buffer(np.packbits(keep, bitorder="little"))
-    return cells.filter(pa.Array.from_buffers(pa.bool_(), len(keep), [None, bits]))
+    return cells.filter(pa.Array.from_buffers(pa.bool_(), len(keep), [None, _bitmap(keep)]))
 
 
 def floats(cells: Cells) -> Array:

@@ -1,10 +1,11 @@
 """A sheet of an Excel or OpenDocument workbook. Its cells are typed as a text file's are."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from functools import partial
-from typing import Any
+from types import NoneType
+from typing import Any, cast
 
 from python_calamine import (
     CalamineError,
@@ -14,9 +15,11 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
+from slant.data.files.cells import Cells, from_numbers, from_texts
 from slant.data.files.grid import Grid, Row, is_blank, is_value
 from slant.data.files.locating import File
-from slant.data.files.parts import Job, Part, Wanted
+from slant.data.files.parts import Batch, Job, Part, Wanted
+from slant.data.files.rules import Rule
 from slant.data.files.sums import refuse_named_totals
 from slant.errors import DataError, InputError, listed, suggestion
 
@@ -43,14 +46,44 @@ class Sheet(Part):
             [row for row in rows if row.line >= self.grid.first_line]
         )
         refuse_named_totals(self.grid, self._rows, [row.cells for row in self._rows])
-        self.sample = self.grid.sample(self._rows)
+        self.sample = list(map(list, self.grid.sample(self._rows)))
         others = [one for one in shown if one != name and sheet is None]
         rest = f" It also has {listed(others)}; choose with `sheet`." if others else ""
         self.notes = [f"Read the sheet {name!r} of {file.name}.{rest}", *self.grid.notes]
         self.aside = self.notes[0] if others else ""
 
     def jobs(self, columns: Wanted) -> Iterator[Job]:
-        yield partial(self.grid.batch, self._rows, columns)
+        rows = self._rows
+        cells = [self._column(at, rule) for at, rule in columns.items()]
+        yield partial(Batch, cells, len(rows), lambda row: self.grid.place(rows[row].line))
+
+    def _column(self, at: int, rule: Rule) -> Cells:
+        values = [cast(_Texts, row.cells).values[at] for row in self._rows]
+        if rule.plain_mark:
+            numbers = [None if value == "" else value for value in values]
+            if set(map(type, numbers)) <= {float, int, NoneType}:
+                return from_numbers(numbers)
+        return from_texts(list(map(_text, values)))
+
+
+class _Texts(Sequence[str]):
+    """A row's cells as text, each written only when asked for: most never are."""
+
+    def __init__(self, values: list[Any]) -> None:
+        self.values = values
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __iter__(self) -> Iterator[str]:
+        return map(_text, self.values)
+
+    def __getitem__(self, at: Any) -> Any:
+        found = self.values[at]
+        return list(map(_text, found)) if isinstance(at, slice) else _text(found)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Texts, (list(self),)  # calamine's errors cannot be pickled
 
 
 def _rows(book: CalamineWorkbook, name: str) -> list[Row]:
@@ -64,8 +97,11 @@ def _rows(book: CalamineWorkbook, name: str) -> list[Row]:
         if left == right and top < len(cells) and left < len(cells[top]):
             for row in cells[top + 1 : bottom + 1]:  # a label merged down applies to each row
                 row[left] = cells[top][left]
-    texts = (list(map(_text, row)) for row in cells)
-    return [Row(line, row) for line, row in enumerate(texts, start=1) if not is_blank(row)]
+    return [
+        Row(line, _Texts(row))
+        for line, row in enumerate(cells, start=1)
+        if float in map(type, row) or not is_blank(_Texts(row))
+    ]
 
 
 def _chosen(sheet: str | int, names: list[str], file: File) -> str:
