@@ -33,7 +33,7 @@ def penguins(rows):
 
 @pytest.fixture(params=[40, 1200], ids=["short", "long"])
 def frame(request, monkeypatch):
-    """The long one has a first chunk, a last one, and several for Arrow between them."""
+    """The long one has several chunks, and an end that its head does not show."""
     monkeypatch.setattr(delimited, "CHUNK_BYTES", 8192)
     return penguins(request.param)
 
@@ -357,6 +357,29 @@ def test_dates_are_days(spelling, frame, saved):
     path = saved(text(frame, date_format=spelling))
     assert_same(path, frame, "mass ~ day")
     assert slant.fit("mass ~ day", path, where="day < '2020-01-13'").n == len(frame) / 2
+
+
+def test_a_moment_is_one_number_however_it_is_spelt(saved):
+    moments = pd.Timestamp("1950-01-01") + pd.to_timedelta(np.arange(200) * 12_345_677, "s")
+    plain, named = (
+        slant.read(saved(text(pd.DataFrame({"at": moments}), date_format=spelling))).numbers("at")
+        for spelling in ("%Y-%m-%d %H:%M:%S", "%d %b %Y %H:%M:%S")
+    )
+    assert list(plain) == list(named)
+
+
+def test_a_lone_column_is_not_cut_at_its_spaces(frame, saved):
+    frame["ward"] = [f"Ward {at % 3}" for at in frame.index]
+    totals = [
+        slant.total("mass ~ ward", frame[:20], rows) for rows in (frame, saved(text(frame.ward)))
+    ]
+    assert totals[0].estimate == pytest.approx(totals[1].estimate)
+
+
+def test_the_year_9999_is_no_date(saved):
+    cells = [*(f"2024-01-{day:02}" for day in range(1, 9)), "9999-12-31"]
+    with pytest.raises(slant.SlantError, match="9999-12-31"):
+        slant.read(saved("\n".join(["at", *cells, ""]))).numbers("at")
 
 
 def test_only_clear_spellings_of_dates_share_a_column(saved):

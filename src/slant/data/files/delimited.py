@@ -210,4 +210,7 @@ def _separator(text: str) -> str:
     best = max(counts, key=counts.__getitem__)
     if counts[best]:
         return best
+    first, second, *_ = f"{text}\n".split("\n")
+    if len(first.split()) == 1 and any(map(is_value, second.split())):
+        return "\t"  # one column, of cells such as "Ward 3"
     return " " if rows_alike(" ") and re.search(r"\d +\S|\S +\d", text) else "\t"
