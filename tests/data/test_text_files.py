@@ -149,6 +149,10 @@ SAME = {
     "unused index": lambda f: f.to_csv(lineterminator="\n"),
     "unused twins": lambda f: text(f.assign(a=1, b=2).rename(columns={"b": "a"})),
     "unused remarks": lambda f: text(f.assign(remark='said "no",\nthen left')),
+    "unused essays": lambda f: text(
+        f.assign(essay=np.resize(["many words\n" * 1500] + [""] * 200, len(f)))
+    ),
+    "inches in the header": lambda f: text(f.assign(h=1)).replace(",h\n", ',h"\n'),
     "unused inches": lambda f: text(f.assign(height="5ft")).replace("5ft", '5"'),
 }
 

@@ -59,9 +59,9 @@ def cut(blocks: Iterable[bytes], file: str, first: int = 1) -> Iterator[Chunk]:
         limits.enforce(len(rest) - stop, limits.LINE_BYTES, "bytes in one line", advice)
         for _ in range(_TAIL_LINES + 1):
             stop = _line_before(rest, stop)
-        if stop and following is not None and line >= first:
-            yield (chunk := Chunk.of(_outside_quotes(rest[:stop]), line))
-            rest, line = rest[len(chunk.text) :], line + chunk.lines
+        if following is not None and line >= first and (text := _outside_quotes(rest[:stop])):
+            yield (chunk := Chunk.of(text, line))
+            rest, line = rest[len(text) :], line + chunk.lines
     yield Chunk.of(rest, line)
 
 
@@ -71,7 +71,7 @@ def head_of(chunks: Iterator[Chunk]) -> tuple[Chunk, bool]:
     for chunk in chunks:
         start = start.then(chunk)
         if start.lines > _HEAD_LINES + _TAIL_LINES and (found := _HEAD.match(start.text)):
-            return Chunk.of(_outside_quotes(found[0]), 1), False
+            return Chunk.of(_outside_quotes(found[0]) or found[0], 1), False
     return start, True
 
 
@@ -92,7 +92,7 @@ def _outside_quotes(text: bytes) -> bytes:
     """
     quotes, stop = _count(text, '"') if b'"' in text else 0, len(text)
     for _ in range(_MOST_CELL_LINES):
-        if stop and not quotes % 2:
+        if not quotes % 2:
             return text[:stop]
         start = _line_before(text, stop)
         quotes, stop = quotes - text.count(b'"', start, stop), start
