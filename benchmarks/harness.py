@@ -145,6 +145,7 @@ class Race:
     peers: dict
     target: float = 2.0
     rtol: float = 1e-6
+    reading: Callable | None = None  # only reads the data, as the peers do
 
     def run(self):
         """Our seconds, and each installed peer's."""

@@ -9,20 +9,29 @@ import importlib
 import sys
 from pathlib import Path
 
+from harness import Python
+
+COMPARISON = ("Fastest peer", "Peer (s)", "Ratio", "Target")
 HERE = Path(__file__).parent
 sys.path.append(str(HERE.parent / "tests"))
 
 
-def row(race):
+def cells(race):
     seconds, times = race.run()
+    found = {"Job": race.name, "slant (s)": f"{seconds:.3g}"}
+    if race.reading:
+        found["Reading alone (s)"] = f"{Python(race.reading).measure()[0]:.3g}"
     if not times:
-        return f"| {race.name} | {seconds:.3g} | | | | |"
+        return found | dict.fromkeys(COMPARISON, "")
     peer = min(times, key=times.get)
     ratio = times[peer] / seconds
     target = f"{race.target:g}x{' (short)' * (ratio < race.target)}"
-    return (
-        f"| {race.name} | {seconds:.3g} | {peer} | {times[peer]:.3g} | {ratio:,.1f}x | {target} |"
-    )
+    compared = peer, f"{times[peer]:.3g}", f"{ratio:,.1f}x", target
+    return found | dict(zip(COMPARISON, compared, strict=True))
+
+
+def line(texts):
+    return f"| {' | '.join(texts)} |"
 
 
 def main():
@@ -31,11 +40,15 @@ def main():
     parser.add_argument("areas", nargs="*", default=known, help=", ".join(known))
     parser.add_argument("--only", default="", help="run the races whose name holds this text")
     options = parser.parse_args()
-    print("| Job | slant (s) | Fastest peer | Peer (s) | Ratio | Target |\n" + "|---" * 6 + "|")
+    header = None
     for area in options.areas:
         for race in importlib.import_module(f"speed_{area}").races():
             if options.only in race.name:
-                print(row(race), flush=True)
+                row = cells(race)
+                if list(row) != header:
+                    header = list(row)
+                    print(f"\n{line(header)}\n{'|---' * len(header)}|")
+                print(line(row.values()), flush=True)
 
 
 if __name__ == "__main__":
