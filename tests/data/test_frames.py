@@ -120,3 +120,11 @@ def test_a_fit_refuses_a_frame_that_was_written_to(column):
 def test_values_whose_squares_are_lost_are_refused(formula, size):
     with pytest.raises(slant.SlantError, match=f"too {size} to square"):
         slant.fit(formula, {"x": [1, 2, 3, 5, 4], "y": [2, 1, 5, 3, 9]})
+
+
+def test_categories_that_print_alike_are_one_level():
+    kinds = pd.Categorical([1, "1", "b", "b"] * 3)
+    fit = slant.fit("y ~ g", pd.DataFrame({"y": np.arange(12.0), "g": kinds}))
+    assert list(fit.coef) == ["Intercept", "g[T.b]"]
+    with pytest.raises(slant.SlantError, match="'z'"):
+        fit.predict(pd.DataFrame({"g": ["z"]}))

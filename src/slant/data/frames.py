@@ -96,7 +96,10 @@ def load_pandas(series: Any) -> tuple[Kind, Array | Labels]:
         values = series.values
         return _kind(values), values
     if isinstance(dtype, pd.CategoricalDtype):
-        return "category", Labels(series.array.codes, np.asarray(dtype.categories))
+        levels = np.asarray(dtype.categories)
+        if dtype.categories.dtype == object and len(set(map(str, levels))) < len(levels):
+            return "text", _factorize(_texts(series.astype(object)))  # 1 beside "1"
+        return "category", Labels(series.array.codes, levels)
     if dtype.kind == "c":
         raise DataError(f"Column {series.name!r} holds complex numbers. Split it into real ones.")
     inferred = pd.api.types.infer_dtype(series)
