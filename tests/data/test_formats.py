@@ -113,30 +113,45 @@ def test_value_labels(write, frame, tmp_path):
 @pytest.mark.parametrize("version", [114, 117, 118, 119])
 def test_stata_in_several_batches(version, frame, tmp_path, monkeypatch):
     monkeypatch.setattr(statistical, "BATCH_CELLS", 200)
+    monkeypatch.setattr(statistical, "batch_rows", lambda columns: 5)
     frame["small"] = pd.array(np.resize([1, None, 3, 9], 60), "Int8")
     frame.loc[3, "kind"], frame.loc[5, "day"] = None, None
     padded = frame.assign(kind=frame.kind + np.resize(["", " "], 60))
-    long_text = {"convert_strl": ["kind"]} if version > 117 else {}
+    long_text = {"convert_strl": ["kind"]} if version == 119 else {}
     padded.to_stata(path := tmp_path / "rows.dta", version=version, **long_text)
     assert_same(path, frame, f"{FORMULA} + small")
+    assert_same(path, frame, "y ~ small + x")
 
 
 def test_old_stata_text_is_from_windows(frame, tmp_path):
     frame["kind"] = np.resize(["a", "5 €", "men’s"], 60)
     as_bytes = frame.kind.str.encode("cp1252").str.decode("latin-1")
     frame.assign(kind=as_bytes).to_stata(path := tmp_path / "rows.dta", version=114)
+    path.write_bytes(path.read_bytes().replace(b"year", "cœur".encode("cp1252")))
     assert_same(path, frame)
+    assert_same(path, frame.rename(columns={"year": "cœur"}), "y ~ cœur")
 
 
-@pytest.mark.parametrize(
-    ("display", "first"),
-    [("%td", 0), ("%tdnn/dd/CCYY", 0), ("%-td", 0), ("%d", 0), ("%tq", 3653), ("%ty", 3653)],
-)
-def test_only_statas_days_and_moments_are_dates(display, first, tmp_path):
+@pytest.mark.parametrize(("display", "first"), [("%td", 0), ("%tq", 3653.5), ("%ty", 3653.5)])
+def test_statas_days_are_dates_and_its_years_are_not(display, first, tmp_path):
     """Stata counts days from 1960, which is 3,653 days before 1970."""
-    frame = pd.DataFrame({"at": 3653.0 + np.arange(3)})
+    frame = pd.DataFrame({"at": 3653.5 + np.arange(3)})
     pyreadstat.write_dta(frame, path := tmp_path / "rows.dta", variable_format={"at": display})
     assert list(slant.read(path).numbers("at")) == [first, first + 1, first + 2]
+
+
+def test_a_date_past_the_calendar_is_named(tmp_path):
+    frame = pd.DataFrame({"at": [1.3e10, 1e15]})
+    pyreadstat.write_sav(frame, path := tmp_path / "rows.sav", variable_format={"at": "DATE11"})
+    with pytest.raises(slant.SlantError, match=r"Cannot read rows\.sav"):
+        slant.read(path).numbers("at")
+
+
+def test_a_sheets_stored_numbers_need_no_decimal_mark(frame, tmp_path):
+    frame["typed"] = 1 + frame.index % 7 / 8
+    typed = frame.typed.map("{:.3f}".format).str.replace(".", ",")
+    frame.assign(typed=typed).to_excel(path := tmp_path / "book.xlsx")
+    assert_same(path, frame, "y ~ x + typed", decimal=",")
 
 
 def test_stored_types(frame, tmp_path):

@@ -113,6 +113,7 @@ SAME = {
     "accounts in dollars": lambda f: text(accounts(f, "$")),
     "dash for minus": lambda f: text(f).replace("-", "–"),
     "unseen characters": lambda f: text(f).replace("Gentoo", "Gentoo\u200b", 2),
+    "spaces under a title": lambda f: "Results\n2024 survey\n" + text(f, sep=" "),
     "R's row names": lambda f: f.to_csv(sep=" ", index_label=False, lineterminator="\n"),
     "NumPy's header": lambda f: "# " + text(f, sep=" "),
     "UTF-32": lambda f: text(f).encode("utf-32"),
@@ -275,6 +276,15 @@ def test_a_mark_that_nothing_settles_needs_the_option(frame, saved):
         slant.fit(FORMULA, saved(text(thousands(frame, "."), sep=";")))
 
 
+@pytest.mark.parametrize("places", [(300, 1100), (1100, 300), (300, 301)])
+def test_a_late_fraction_settles_the_mark_wherever_it_stands(places, saved, monkeypatch):
+    monkeypatch.setattr(delimited, "CHUNK_BYTES", 2048)
+    rows = [f"a,{at}" for at in range(1500)]
+    rows[places[0]], rows[places[1]] = 'a,"1,234"', "a,2.5"
+    values = slant.read(saved("\n".join(["g,x", *rows, ""]))).numbers("x")
+    assert list(values[list(places)]) == [1234, 2.5]
+
+
 @pytest.mark.parametrize("separator", ",\t")
 def test_bare_hundreds_beside_points_need_the_option(separator, frame, saved):
     frame["bill"], frame["mass"] = frame.bill.round().astype(int), frame.mass // 10 * 10 - 2900
@@ -373,7 +383,7 @@ def test_a_moment_is_one_number_however_it_is_spelt(saved):
 
 
 def test_a_lone_column_is_not_cut_at_its_spaces(frame, saved):
-    frame["ward"] = [f"Ward {at % 3}" for at in frame.index]
+    frame["ward"] = [f"Ward {at % 3}" if at % 4 else "Central" for at in frame.index]
     totals = [
         slant.total("mass ~ ward", frame[:20], rows) for rows in (frame, saved(text(frame.ward)))
     ]

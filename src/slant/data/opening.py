@@ -60,7 +60,7 @@ def _is_a(data: Data, module: str, name: str) -> bool:
 
 
 def _files(path: str, sheet: str | int | None, decimal: str | None, scheduler: str | None) -> Table:
-    source = Source.of(locate(path), sheet)
+    source = Source.of(locate(path), sheet, decimal)
     if scheduler is None:
         return SourceTable(source, LocalLoader(), decimal)
     return SourceTable(source, ClusterLoader(scheduler), decimal)

@@ -210,7 +210,12 @@ def _separator(text: str) -> str:
     best = max(counts, key=counts.__getitem__)
     if counts[best]:
         return best
-    first, second, *_ = f"{text}\n".split("\n")
-    if len(first.split()) == 1 and any(map(is_value, second.split())):
-        return "\t"  # one column, of cells such as "Ward 3"
-    return " " if rows_alike(" ") and re.search(r"\d +\S|\S +\d", text) else "\t"
+    spaced = rows_alike(" ") and re.search(r"\d +\S|\S +\d", text)
+    return " " if spaced and not _is_one_column(text) else "\t"
+
+
+def _is_one_column(text: str) -> bool:
+    """Whether cells such as "Ward 3" stand under a lone name, with no row of names to part them."""
+    first, *rows = filter(None, map(str.split, text.splitlines()))
+    words = [sum(not is_value(cell) for cell in row) for row in rows if len(row) > 1]
+    return len(first) == 1 and max(words[:5]) <= sorted(words)[len(words) // 2]

@@ -16,7 +16,7 @@ from slant.errors import DataError, listed
 lazy from slant.data.files.columnar import Arrow, Parquet
 lazy from slant.data.files.delimited import Delimited
 lazy from slant.data.files.spreadsheets import Sheet
-lazy from slant.data.files.statistical import Spss, Stata
+lazy from slant.data.files.statistical import Statistical
 
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 _FOREIGN = (".json", ".jsonl", ".xml", ".html", ".rds", ".rdata", ".sas7bdat", ".xpt")
@@ -24,7 +24,7 @@ _SAMPLED_FILES = 8
 Runs = list[Run]
 
 
-def _opened(file: File, sheet: str | int | None) -> Part:
+def _opened(file: File, sheet: str | int | None, decimal: str | None) -> Part:
     """The reader that the file's first bytes call for, whatever its name says."""
     with file.errors(), file.open() as stream:
         magic = stream.read(64)
@@ -33,9 +33,9 @@ def _opened(file: File, sheet: str | int | None) -> Part:
     if magic.startswith((b"PAR1", b"ARROW1", b"\xff\xff\xff\xff")):
         return Parquet(file) if magic[:1] == b"P" else Arrow(file, streamed=magic[:1] != b"A")
     if magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")) and file.suffix != ".zip":
-        return Sheet(file, sheet)
+        return Sheet(file, sheet, decimal)
     if magic.startswith((b"<stata_dta>", b"$FL2", b"$FL3")) or (magic and file.suffix == ".dta"):
-        return Spss(file) if magic.startswith(b"$FL") else Stata(file)
+        return Statistical(file, "SPSS" if magic.startswith(b"$FL") else "Stata")
     return Delimited(file, magic)
 
 
@@ -98,10 +98,10 @@ class Source:
         self.names += {name: 0 for one in constants for name in one if name not in self.names}
 
     @classmethod
-    def of(cls, files: Sequence[File], sheet: str | int | None) -> Source:
+    def of(cls, files: Sequence[File], sheet: str | int | None, decimal: str | None) -> Source:
         parts = []
         for file in files:
-            parts.append(part := _opened(file, sheet))
+            parts.append(part := _opened(file, sheet, decimal))
             if len(parts) > _SAMPLED_FILES:
                 part.forget_rows()
         return cls(parts, files)

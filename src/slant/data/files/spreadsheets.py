@@ -27,7 +27,7 @@ _VISIBLE = SheetVisibleEnum.Visible
 
 
 class Sheet(Part):
-    def __init__(self, file: File, sheet: str | int | None) -> None:
+    def __init__(self, file: File, sheet: str | int | None, decimal: str | None) -> None:
         with file.errors(CalamineError), file.open() as stream:
             book = CalamineWorkbook.from_filelike(stream)
             names = book.sheet_names
@@ -35,7 +35,7 @@ class Sheet(Part):
             wanted = (shown or names) if sheet is None else [_chosen(sheet, names, file)]
             found = []
             for name in wanted:
-                found.append((name, rows := _rows(book, name)))
+                found.append((name, rows := _rows(book, name, decimal)))
                 if sum(sum(map(is_value, row.cells)) > 0 for row in rows[:100]) > 3:
                     break  # this is a table, and no cover sheet
         name, rows = max(found, key=lambda pair: len(pair[1])) if len(rows) < 4 else found[-1]
@@ -86,7 +86,7 @@ class _Texts(Sequence[str]):
         return _Texts, (list(self),)  # calamine's errors cannot be pickled
 
 
-def _rows(book: CalamineWorkbook, name: str) -> list[Row]:
+def _rows(book: CalamineWorkbook, name: str, decimal: str | None) -> list[Row]:
     try:
         sheet = book.get_sheet_by_name(name, load_merged_cells=True)
         merged = sheet.merged_cell_ranges
@@ -97,6 +97,8 @@ def _rows(book: CalamineWorkbook, name: str) -> list[Row]:
         if left == right and top < len(cells) and left < len(cells[top]):
             for row in cells[top + 1 : bottom + 1]:  # a label merged down applies to each row
                 row[left] = cells[top][left]
+    if decimal == ",":  # stored numbers must be spelt like those that were typed as text
+        cells = [[_with_comma(cell) for cell in row] for row in cells]
     return [
         Row(line, _Texts(row))
         for line, row in enumerate(cells, start=1)
@@ -117,6 +119,10 @@ def _chosen(sheet: str | int, names: list[str], file: File) -> str:
             f"{file.name} has no sheet {sheet}: they count from 0. Choose from {listed(names)}."
         )
     return names[int(sheet)]
+
+
+def _with_comma(cell: object) -> object:
+    return _text(cell).replace(".", ",") if isinstance(cell, float | timedelta) else cell
 
 
 def _text(cell: object) -> str:

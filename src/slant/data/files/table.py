@@ -153,7 +153,9 @@ class SourceTable(Table):
         rule, loaded = _best(attempts)
         tally = loaded.tally
         if not tally.strays:
-            return rule
+            # Plain chunks were not weighed, and one of them may hold the number that settles it.
+            doubted = tally.doubt and not tally.settled
+            return replace(rule, unsure=".,") if isinstance(rule, Numbers) and doubted else rule
         if not isinstance(rule, Spelling):
             return stored_rule(min(tally.kinds)) if tally.strays == tally.filled else rule
         head = self._source.sample(column)
@@ -204,4 +206,4 @@ class SourceTable(Table):
 
 
 def _best(attempts: Mapping[Rule, Loaded]) -> tuple[Rule, Loaded]:
-    return min(attempts.items(), key=lambda attempt: attempt[1].tally.strays)
+    return min(attempts.items(), key=lambda one: (one[1].tally.strays, not one[1].tally.settled))
