@@ -390,6 +390,11 @@ def test_a_lone_column_is_not_cut_at_its_spaces(frame, saved):
     assert totals[0].estimate == pytest.approx(totals[1].estimate)
 
 
+def test_years_can_name_columns_under_a_lone_title(saved):
+    rows = "".join(f"firm{at} {at}.5 {at % 3}.25\n" for at in range(9))
+    assert slant.read(saved(f"Results\nid 2020 2021\n{rows}")).names == ["id", "2020", "2021"]
+
+
 def test_the_year_9999_is_no_date(saved):
     cells = [*(f"2024-01-{day:02}" for day in range(1, 9)), "9999-12-31"]
     with pytest.raises(slant.SlantError, match="9999-12-31"):

@@ -218,4 +218,6 @@ def _is_one_column(text: str) -> bool:
     """Whether cells such as "Ward 3" stand under a lone name, with no row of names to part them."""
     first, *rows = filter(None, map(str.split, text.splitlines()))
     words = [sum(not is_value(cell) for cell in row) for row in rows if len(row) > 1]
-    return len(first) == 1 and max(words[:5]) <= sorted(words)[len(words) // 2]
+    if len(first) > 1 or re.search(r"\d[.,]\d", text):  # fractions stand in columns of their own
+        return False
+    return max(words[:5]) <= sorted(words)[len(words) // 2]
