@@ -123,6 +123,13 @@ def test_stata_in_several_batches(version, frame, tmp_path, monkeypatch):
     assert_same(path, frame, "y ~ small + x")
 
 
+@pytest.mark.parametrize("suffix", ["dta", "sav"])
+def test_a_file_without_rows_says_so(suffix, frame, tmp_path):
+    WRITERS[suffix](frame[["y", "x"]].assign(kind="a")[:0], path := tmp_path / f"rows.{suffix}")
+    with pytest.raises(slant.SlantError, match="no rows"):
+        slant.fit("y ~ x + kind", path)
+
+
 def test_old_stata_text_is_from_windows(frame, tmp_path):
     frame["kind"] = np.resize(["a", "5 €", "men’s"], 60)
     as_bytes = frame.kind.str.encode("cp1252").str.decode("latin-1")

@@ -1,9 +1,10 @@
 """Stata and SPSS files, with their value labels."""
 
 import struct
+from collections import ChainMap
 from collections.abc import Iterator
 from functools import partial
-from itertools import count
+from itertools import count, starmap
 from typing import Any
 
 import pandas as pd
@@ -36,22 +37,29 @@ class Statistical(Part):
 
     def jobs(self, columns: Wanted) -> Iterator[Job]:
         names = [self.names[at] for at in columns]
-        read = self._by_pandas if self._for_pandas.issuperset(names) else self._by_pyreadstat
-        for start, cells in read(names):
-            yield partial(Batch, cells, len(cells[0]), rows_from(start, self.name))
+        plain = [name for name in names if name in self._for_pandas]
+        others = [name for name in names if name not in self._for_pandas]
+        # pandas holds every column of a batch, whichever are wanted.
+        rows = 4 * BATCH_CELLS // self._row_bytes + 1 if plain else batch_rows(len(names))
+        shares = ((self._by_pandas, plain), (self._by_pyreadstat, others))
+        readers = [read(share, rows) for read, share in shares if share]
+        for at, found in enumerate(starmap(ChainMap, zip(*readers, strict=True))):
+            cells = [found[name] for name in names]
+            yield partial(Batch, cells, len(cells[0]), rows_from(at * rows, self.name))
 
-    def _by_pyreadstat(self, names: list[str]) -> Iterator[tuple[int, list[Cells]]]:
-        size = 4 * batch_rows(len(names))
+    def _by_pyreadstat(self, names: list[str], rows: int) -> Iterator[dict[str, Cells]]:
+        size = rows * max(4 * batch_rows(len(names)) // rows, 1)  # each call parses the header
         for start in count(step=size):
             # Asking for one row more tells whether any are left.
             found, _ = self._read(usecols=names, row_offset=start, row_limit=size + 1)
-            yield start, [_cells(found[name])[:size] for name in names]
-            if len(found[names[0]]) <= size:
+            cells, length = {name: _cells(found[name]) for name in names}, len(found[names[0]])
+            for at in range(0, min(length, size), rows):
+                yield {name: cells[name].slice(at, rows) for name in names}
+            if length <= size:
                 return
 
-    def _by_pandas(self, names: list[str]) -> Iterator[tuple[int, list[Cells]]]:
+    def _by_pandas(self, names: list[str], rows: int) -> Iterator[dict[str, Cells]]:
         """Ten times as fast, since no cell becomes a Python object."""
-        rows = 4 * BATCH_CELLS // self._row_bytes + 1
         options = {"convert_dates": False, "convert_categoricals": False}
         with (
             self.file.errors(ValueError, struct.error),
@@ -59,7 +67,7 @@ class Statistical(Part):
             pd.read_stata(stream, columns=names, chunksize=rows, **options) as frames,
         ):
             for frame in frames:
-                yield frame.index[0], [pa.array(frame[name].to_numpy()) for name in names]
+                yield {name: pa.array(frame[name].to_numpy()) for name in names}
 
 
 def _plain_numbers(described: Any) -> set[str]:
