@@ -1,5 +1,6 @@
 """Workbooks, Stata, SPSS, Parquet, Arrow, folders and queries give the frame's answer."""
 
+import io
 import os
 import pickle
 
@@ -121,6 +122,17 @@ def test_stata_in_several_batches(version, frame, tmp_path, monkeypatch):
     padded.to_stata(path := tmp_path / "rows.dta", version=version, **long_text)
     assert_same(path, frame, f"{FORMULA} + small")
     assert_same(path, frame, "y ~ small + x")
+
+
+@pytest.mark.parametrize("version", [117, 118])
+def test_statas_two_readers_can_share_a_pipes_copy(version, frame, monkeypatch):
+    """They take turns at one file position, over more bytes than a reader buffers."""
+    monkeypatch.setattr(statistical, "BATCH_CELLS", 50_000)
+    monkeypatch.setattr(statistical, "batch_rows", lambda columns: 1000)
+    frame = frame.sample(30_000, replace=True, random_state=0)
+    frame.to_stata(content := io.BytesIO(), version=version)
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(content.getvalue())))
+    assert_same("-", frame)
 
 
 @pytest.mark.parametrize("suffix", ["dta", "sav"])
